@@ -5,7 +5,8 @@
  *
  * `roles` are the deployer's, on the subscription (names in roles.js). As on Azure, "Owner" and "Contributor" reach
  * no message or blob by token, and "Contributor" cannot assign roles. `cloud` is a name in clouds.js, and decides
- * which audiences tokens must have.
+ * which audiences tokens must have. With a `clock` from support/clock.js, the services, the functions, this process
+ * and those that get `env` all follow it. A jump ends every lease and lock, so make it while none is held.
  *
  * With HEDGE_FUNCTIONS_HOST set, Microsoft's host runs the functions: see host/outside-host.js.
  *
@@ -92,7 +93,7 @@ import { seeders } from "./seed.js";
 import { snapshot } from "./snapshot.js";
 import { applyModule } from "./terraform.js";
 
-async function startRig(faults, cloud) {
+async function startRig(faults, cloud, clock) {
   const { key, cert, file } = await certificate();
   const rig = {
     tls: { key, cert },
@@ -118,7 +119,8 @@ async function startRig(faults, cloud) {
   rig.authority = `https://${await listen(rig, replying(entra(rig)))}`;
   rig.endpoint = `https://${await listen(rig, observed(rig, "arm", replying(arm(rig))))}`;
   rig.storage = await startStorage(rig);
-  rig.loopbackEnv = { NODE_EXTRA_CA_CERTS: file, ...(await startDeadEndProxy(rig)) };
+  rig.loopbackEnv = { NODE_EXTRA_CA_CERTS: file, ...(await startDeadEndProxy(rig)), ...clock?.env };
+  if (clock) rig.cleanups.push(clock.followHere());
   return rig;
 }
 
@@ -164,9 +166,9 @@ async function stop(rig) {
   if (rig.errors.length) throw rig.errors[0];
 }
 
-export async function startAzure({ roles = ["Owner"], faults, cloud = "AzureCloud" } = {}) {
+export async function startAzure({ roles = ["Owner"], faults, cloud = "AzureCloud", clock } = {}) {
   needs("emulator");
-  const rig = await startRig(faults, cloud);
+  const rig = await startRig(faults, cloud, clock);
   const seed = seeders(rig);
   for (const role of roles) seed.role(role);
   const { endpoint, calls, dataCalls, appCalls, platformCalls, denied, escapes, logs } = rig;

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { DAY, MINUTE } from "../../../src/common/duration.ts";
+import { createClock } from "../../support/clock.js";
 import { eventually } from "../../support/project.js";
-import { createFunctionClock } from "./clock.js";
 import { FULL, startCloud } from "./support.js";
 
 const WAITING = `
@@ -15,9 +15,10 @@ const app = (subscription, others = RATED) =>
 
 (FULL ? describe : describe.skip)("long waits in the table on AWS [full]", () => {
   let [aws, project] = [];
-  const clock = createFunctionClock();
+  // Only the functions follow it. The services keep the real time, so a delay on SQS is a real one.
+  const clock = createClock();
   before(async () => {
-    aws = await startCloud({ functionEnv: clock.functionEnv });
+    aws = await startCloud({ functionEnv: clock.env });
     project = aws.project(app("first"), { files: { "src/w.js": WAITING } });
     await project.deploy();
   });
