@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { DAY } from "../../src/common/duration.ts";
+import { DAY, MINUTE } from "../../src/common/duration.ts";
+import { createClock } from "../support/clock.js";
 import { FULL } from "../support/full.js";
 import { createProject, eventually } from "../support/project.js";
 
@@ -55,7 +56,7 @@ function startTraffic(producers) {
 }
 
 /** Pauses, deploys, rolls back, lets the days pass and resumes, while `traffic` goes on. */
-async function sitOutAnOutage(app, { edn, changed, traffic, paused, settle, fireTimers, passDays }) {
+async function sitOutAnOutage(app, { edn, changed, traffic, paused, settle, fireTimers, pass20Days }) {
   const queues = Object.keys(traffic.sent).filter((name) => name !== "other");
   await eventually(() => queues.every((name) => app.calls(name).length > 0));
   const [{ id: first }] = await app.json("releases");
@@ -70,7 +71,7 @@ async function sitOutAnOutage(app, { edn, changed, traffic, paused, settle, fire
   await fireTimers();
   await app.ok(`rollback ${first} --yes`);
   app.edit(edn);
-  await passDays(20);
+  await pass20Days();
   await eventually(() => app.calls("other").length > others);
   assert.deepEqual([count(), await listPaused(app)], [before, paused]);
 
@@ -88,14 +89,15 @@ async function sitOutAnOutage(app, { edn, changed, traffic, paused, settle, fire
   assert.deepEqual([app.calls("tick").length, await listPaused(app), (await app.json("plan")).changes], [1, [], []]);
 }
 
-/** `queues` are by their handlers, each of which has `:retain`. */
-async function replayAll(app, queues) {
+/** `queues` are by their handlers, each of which has `:retain`. `expired` counts each one's calls that are past it. */
+async function replayAll(app, queues, expired = {}) {
   for (const [name, queue] of Object.entries(queues)) {
     const handled = app.calls(name);
-    assert.equal((await app.json(`replay ${queue} --since 1h --yes`)).replayed, handled.length);
-    await eventually(() => app.calls(name).length >= 2 * handled.length);
+    const retained = handled.slice(expired[name]);
+    assert.equal((await app.json(`replay ${queue} --since 30d --yes`)).replayed, retained.length);
+    await eventually(() => app.calls(name).length >= handled.length + retained.length);
     const listSorted = (calls) => calls.map((call) => JSON.stringify(call)).sort();
-    assert.deepEqual(listSorted(app.calls(name).slice(handled.length)), listSorted(handled));
+    assert.deepEqual(listSorted(app.calls(name).slice(handled.length)), listSorted(retained));
   }
 }
 
@@ -215,10 +217,10 @@ describe("pause and resume", () => {
         paused: ["a", "b", "c", "d", "tick"],
         settle: () => worker.printed(/paused: d/).then(aws.idle),
         fireTimers: () => aws.fireSchedules({ only: ({ Name }) => Name.startsWith("tick") }),
-        async passDays(days) {
+        async pass20Days() {
           isRenewing = true;
           await sleep(100);
-          for (let day = 0; day < days; day += 4) {
+          for (let day = 0; day < 20; day += 4) {
             jump(4 * DAY);
             await aws.fireSchedules();
           }
@@ -269,78 +271,119 @@ describe("pause and resume", () => {
 
 (FULL ? describe : describe.skip)("a pause on Azure [full]", () => {
   const handlers = (more = {}) => `
+    :channels {"new-orders" {:max-size "1MB"} "odd-jobs" {:max-size "1MB"}}
     :queue {"a" {:handler h/a :queue "new-orders" :subscription "billing" :retain "7d"}
             "b" {:handler h/b :queue "odd-jobs" :retain "7d"}
+            "c" {:handler h/c :queue "line" :ordered true}
             "d" {:handler h/d :queue "tasks" ${more.d ?? ":run :worker"}}
             "other" {:handler h/other :queue "news"}}
     :timer {"tick" {:handler h/tick :cron "0 3 * * *"}}`;
+  const clock = createClock();
   let azure;
+  let openQueue;
   before(async () => {
-    azure = await (await import("../rigs/azure/index.js")).startAzure();
+    azure = await (await import("../rigs/azure/index.js")).startAzure({ clock });
+    const { QueueClient } = await import("@azure/storage-queue");
+    openQueue = (name) => new QueueClient(azure.connectionString(), name);
   });
   after(() => azure.stop());
 
-  it("outlasts a deploy, a rollback and 20 days, under steady traffic, and shows one stopped by hand", async () => {
-    const [{ ServiceBusClient }, { QueueClient }] = await Promise.all([
-      import("@azure/service-bus"),
-      import("@azure/storage-queue"),
-    ]);
+  async function fireTimers() {
+    const fired = await azure.fireTimers();
+    assert.deepEqual(
+      fired.filter(({ error }) => error),
+      [],
+    );
+  }
+
+  /** Whether all that was in the queue at that time has left it, and nothing is leased. */
+  async function hasMovedOn(name, time) {
+    const { approximateMessagesCount } = await openQueue(name).getProperties();
+    const { peekedMessageItems: left } = await openQueue(name).peekMessages({ numberOfMessages: 32 });
+    return left.length === approximateMessagesCount && left.every(({ insertedOn }) => insertedOn > time - MINUTE);
+  }
+
+  /** The daily timers fire only at the end, which is harder on them than every day. */
+  async function skipDays(days) {
+    await azure.pause();
+    clock.advance(days * DAY);
+    azure.resume();
+    const now = Date.now();
+    await fireTimers();
+    // The worker goes by its own timer, and the next jump must not end its leases.
+    await eventually(() => hasMovedOn("tasks", now), { everyMs: 500 });
+  }
+
+  it("outlasts a deploy, a rollback and 20 days, under steady traffic", async () => {
+    const { ServiceBusClient } = await import("@azure/service-bus");
     const app = createApp("azure", handlers(), azure.env);
     await app.ok("deploy --yes");
     const worker = app.start("worker d", { env: { AzureWebJobsStorage: azure.connectionString() } });
     const bus = new ServiceBusClient((await azure.bus()).connectionString);
-    const sender = bus.createSender("new-orders");
-    const openQueue = (name) => new QueueClient(azure.connectionString(), name);
+    const [orders, line] = ["new-orders", "line"].map((name) => bus.createSender(name));
     // Another producer's messages, which live for 7 days.
     const sendTo = (name) => (text) => openQueue(name).sendMessage(text);
     const traffic = startTraffic({
-      a: (text) => sender.sendMessages({ body: Buffer.from(text) }),
+      a: (text) => orders.sendMessages({ body: Buffer.from(text) }),
       b: sendTo("odd-jobs"),
+      c: (text) => line.sendMessages({ body: Buffer.from(text), sessionId: "one" }),
       d: sendTo("tasks"),
       other: sendTo("news"),
     });
-    /** The rig has no clock to move, so this shows that what has waited for a day no longer expires. */
-    const passDays = async () => {
-      const firedAt = Math.floor(Date.now() / 1000) * 1000;
-      assert.deepEqual(
-        (await azure.fireTimers("hedge__renewal")).flatMap(({ error }) => error ?? []),
-        [],
-      );
-      const peek = async (name) => (await openQueue(name).peekMessages({ numberOfMessages: 32 })).peekedMessageItems;
-      const [left, moved] = [await peek("odd-jobs"), await peek("odd-jobs-hedge-retry")];
-      assert.deepEqual(
-        left.filter(({ insertedOn }) => insertedOn < firedAt),
-        [],
-      );
-      assert.ok(moved.length > 0 && moved.every(({ expiresOn }) => expiresOn > Date.now() + 1000 * DAY));
-    };
+    const retaining = { a: "new-orders", b: "odd-jobs" };
+    const expired = {};
     try {
       await sitOutAnOutage(app, {
         edn: handlers(),
         changed: handlers({ d: "" }),
         traffic,
-        paused: ["a", "b", "d", "tick"],
+        paused: ["a", "b", "c", "d", "tick"],
         settle: () =>
           worker
             .printed(/paused: d/)
             .then(azure.pause)
             .then(azure.resume),
-        fireTimers: () => azure.fireTimers("timer_tick"),
-        passDays,
+        fireTimers,
+        async pass20Days() {
+          const large = "large ".padEnd(300_000, "x");
+          for (const [name, queue] of Object.entries(retaining)) {
+            await app.ok(`send ${queue}`, { input: large });
+            traffic.sent[name].push(large);
+            expired[name] = app.calls(name).length;
+          }
+          await openQueue("unread").create();
+          await sendTo("unread")("nothing keeps this one from expiring");
+          // It takes two sweeps after the 16th day to remove a body.
+          for (const days of [5, 5, 5, 3, 2]) await skipDays(days);
+          assert.deepEqual((await openQueue("unread").peekMessages()).peekedMessageItems, []);
+        },
       });
     } finally {
       await Promise.all([traffic.stop().then(() => bus.close()), worker.stop()]);
     }
 
-    await replayAll(app, { a: "new-orders", b: "odd-jobs" });
     assert.deepEqual(
-      (await azure.fireTimers()).flatMap(({ error }) => error ?? []),
-      [],
+      app.calls("c").map(({ text }) => text),
+      traffic.sent.c,
     );
+    await replayAll(app, retaining, expired);
+    await fireTimers();
+    assert.deepEqual([azure.denied, azure.escapes], [[], []]);
+  });
 
+  it("shows a function that was stopped by hand, which a deploy leaves stopped, and resumes it", async () => {
+    const app = createApp("azure", handlers(), azure.env);
+    await app.ok("deploy --yes");
     azure.app().settings["AzureWebJobs.news.Disabled"] = "true";
-    assert.match((await app.hedge("status --check")).stderr, /the function of other is Stopped by hand/);
+    const { status, stderr } = await app.hedge("status --check");
+    assert.deepEqual([status, stderr.match(/\w+(?= is Stopped by hand)/g)], [1, ["other"]]);
+
+    app.edit(handlers(), 2);
+    assert.match((await app.ok("deploy")).stdout, /function of other.*stopped by hand.*hedge resume other/);
+    assert.equal(azure.app().settings["AzureWebJobs.news.Disabled"], "true");
+
     await app.ok("resume other");
-    assert.deepEqual([await listPaused(app), azure.denied, azure.escapes], [[], [], []]);
+    const { changes, kept } = await app.json("plan");
+    assert.deepEqual([await listPaused(app), changes, kept], [[], [], []]);
   });
 });

@@ -2,14 +2,14 @@ import pLimit from "p-limit";
 import type { Operations } from "../../../../deploy/drivers.ts";
 import { withFilterChanges } from "../../../../deploy/filter-changes.ts";
 import type { Owned } from "../../../../deploy/removal.ts";
-import type { Difference } from "../../../../deploy/resource.ts";
+import type { Difference, Kept } from "../../../../deploy/resource.ts";
 import { differences } from "../../../../deploy/resource.ts";
-import { listFunctionUnits } from "../../../../topology/queues.ts";
+import { listFunctionUnits, listSpecs } from "../../../../topology/queues.ts";
 import { dataPlane } from "../../access.ts";
 import { isConsumption, isFlex } from "../../arm/sites.ts";
 import { type LiveState, RECORD, recordIn, type SettingsRecord } from "../../live-state.ts";
 import { listTriggers } from "../../package/functions.ts";
-import { isPauseSetting, readPauseSetting, withPause } from "../../pauses.ts";
+import { isDisabled, isPauseSetting, readPauseSetting, withPause } from "../../pauses.ts";
 import { entityKey } from "../describe/entities.ts";
 import type { AppSettings } from "../describe/types.ts";
 import type { AzureSearch, LiveCloud } from "./cloud.ts";
@@ -21,9 +21,20 @@ export function appSettingsDriver(cloud: LiveCloud, wanted: AppSettings): Operat
   return {
     read: async () => settings,
     compare: () => settingDifferences(settings, mergeSettings(cloud, settings, wanted), platformSettings(cloud.state)),
+    kept: () => listStoppedByHand(cloud.state),
     create: async () => {},
     update: cloud.rollOut,
   };
+}
+
+function listStoppedByHand({ azure, settings }: LiveState): Kept[] {
+  return listFunctionUnits(azure.topology)
+    .filter((unit) => unit.kind !== "api" && isDisabled(settings, unit) && !readPauseSetting(settings, unit))
+    .map((unit) => {
+      const name = listSpecs(unit)[0]?.name;
+      const reason = `it was stopped by hand, and stays stopped until hedge resume ${name}`;
+      return { kind: "disabled function", name: `of ${name}`, reason };
+    });
 }
 
 /** What an app outside Flex Consumption needs to run the package at all. These stay when hedge leaves. */
