@@ -62,6 +62,52 @@ describe("a durable handler", () => {
     assert.deepEqual(app.handled("flow")[0].payload, { n: 1 });
   });
 
+  const deadlines = {
+    timeout: async ({ waitFor }) => calls.push(await waitFor("paid", { timeout: "1d" })),
+    sleep: async ({ waitFor, sleep }) => calls.push(await Promise.race([waitFor("paid"), sleep("day", "1d")])),
+  };
+  for (const [deadline, code] of Object.entries(deadlines))
+    for (const [when, after, expected] of [
+      ["is sent in time", "23h", "yes"],
+      ["is sent too late", "25h", undefined],
+      ["is never sent", undefined, undefined],
+    ])
+      it(`decides between a ${deadline} and an event that ${when} under a pause, in any order`, async () => {
+        for (const interleave of [undefined, 1, 2, 3, 4, 5]) {
+          await app?.close();
+          await start(code, { interleave });
+          await app.pause("flow");
+          await app.notify("flow", "r", "unrelated");
+          await app.advance(after ?? "0s");
+          if (after) await app.notify("flow", "r", "paid", "yes");
+          await app.advance("20d");
+          await app.resume("flow");
+          await app.advance("2s");
+          assert.deepEqual([run().state, noted()], ["done", [expected]], `seed ${interleave}`);
+        }
+      });
+
+  it("puts a timeout off only once, however many messages come late", async () => {
+    await start(deadlines.timeout);
+    const states = [];
+    for (const name of ["first", "second"]) {
+      await app.pause("flow");
+      await app.notify("flow", "r", name);
+      await app.advance("2d");
+      await app.resume("flow");
+      states.push(run().state);
+    }
+    assert.deepEqual(states, ["waiting", "done"]);
+  });
+
+  it("ends a sleep at the resume if it waits for no event", async () => {
+    await start(({ sleep }) => sleep("day", "1d"));
+    await app.pause("flow");
+    await app.advance("20d");
+    await app.resume("flow");
+    assert.equal(run().state, "done");
+  });
+
   it("is replayed after every step, unless replay is false, and logs each line once", async () => {
     const code = async ({ step, log, sleep }) => {
       let inMemory = "lost";

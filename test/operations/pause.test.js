@@ -11,6 +11,10 @@ const note = (line) => appendFileSync(process.env.PROJECT + "/calls.jsonl", JSON
 const record = (by) => ({ text, attempt }) => note({ by, text, attempt });
 export const [a, b, c, d, other] = ["a", "b", "c", "d", "other"].map(record);
 export const tick = () => note({ by: "tick" });
+export async function order(_, { waitFor, step }) {
+  const text = (await waitFor("paid", { timeout: "1d" })) ?? "timeout";
+  await step("note", () => note({ by: "order", text }));
+}
 export const hello = () => "hello";
 `;
 
@@ -276,7 +280,7 @@ describe("pause and resume", () => {
             "b" {:handler h/b :queue "odd-jobs" :retain "7d"}
             "c" {:handler h/c :queue "line" :ordered true}
             "d" {:handler h/d :queue "tasks" ${more.d ?? ":run :worker"}}
-            "other" {:handler h/other :queue "news"}}
+            "other" {:handler h/other :queue "news"} ${more.order ?? ""}}
     :timer {"tick" {:handler h/tick :cron "0 3 * * *"}}`;
   const clock = createClock();
   let azure;
@@ -369,6 +373,25 @@ describe("pause and resume", () => {
     await replayAll(app, retaining, expired);
     await fireTimers();
     assert.deepEqual([azure.denied, azure.escapes], [[], []]);
+  });
+
+  it("gives a run the event that was sent in time, though another wakes it first, after its timeout", async () => {
+    const app = createApp(
+      "azure",
+      handlers({ order: '"order" {:handler h/order :queue "carts" :durable true :concurrency 1}' }),
+      azure.env,
+    );
+    await app.ok("deploy --yes");
+    await app.ok("send carts {} --id cart-1");
+    await eventually(async () => (await app.json("runs --state waiting")).length > 0, { everyMs: 500 });
+    await app.ok("pause order");
+    for (const name of ["viewed", "paid"]) await app.ok(`notify order cart-1 ${name} in-time`);
+    await azure.pause();
+    clock.advance(2 * DAY);
+    await app.ok("resume order");
+    azure.resume();
+    await eventually(() => app.calls("order").length > 0);
+    assert.deepEqual(app.calls("order"), [{ by: "order", text: "in-time" }]);
   });
 
   it("shows a function that was stopped by hand, which a deploy leaves stopped, and resumes it", async () => {

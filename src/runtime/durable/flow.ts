@@ -63,6 +63,8 @@ export class Flow {
   #isScheduled = false;
   #isClosed = false;
   #hasStored = false;
+  /** No wait ends before this time, so that the events in a backlog can arrive. */
+  #graceUntil: number | undefined;
   #choice: Choice | undefined;
   /** How the handler itself ended, if it did. */
   #outcome: CallResult | undefined;
@@ -87,7 +89,7 @@ export class Flow {
     const { failures } = this.#owner.log;
     const { waiting } = this;
     const times = waiting.map(({ name, type, until = Infinity }) =>
-      type === "step" ? (failures.get(name)?.retryAt ?? at) : until,
+      type === "step" ? (failures.get(name)?.retryAt ?? at) : Math.max(until, this.#graceUntil ?? until),
     );
     const has = (type: Request["type"]) => waiting.some((request) => request.type === type);
     const dueAt = Math.min(...times);
@@ -448,14 +450,29 @@ export class Flow {
     clearTimeout(this.#timer);
     if (this.#running.size > 0 && nextAt - at < this.#timeoutMs && !host.virtualClock)
       this.#timer = setTimeout(() => this.#schedule(), nextAt - at);
-    if (over.length === 0) return;
 
     over.sort((one, other) => one.endedAt - other.endedAt);
+    const graces = over.map(({ timedOut, endedAt }) => timedOut && this.#findGrace(endedAt));
+    this.#graceUntil = graces.find(Boolean);
+    if (this.#graceUntil) over.splice(graces.indexOf(this.#graceUntil));
+    if (over.length === 0) return;
+
     for (const { request } of over) this.#waiting.delete(request);
     this.#store(
       over.map(({ request }) => request),
       over.map(({ request: { name }, timedOut }) => ({ kind: "result", at, name, timedOut })),
     );
+  }
+
+  /** When to decide on a wait that ran out at that time, if an earlier event may still be in the queue. */
+  #findGrace(endedAt: number): number | undefined {
+    const { log, options } = this.#owner;
+    if (!options.backlog) return undefined;
+    const { after, before, graceMs, lastPark } = options.backlog;
+    const lacksEvent = ({ name, type }: Request): boolean => type === "event" && !log.events.has(name);
+    if (endedAt <= after || endedAt >= before || !this.waiting.some(lacksEvent)) return undefined;
+    // A grace is never extended, or a stream of late messages could put the timeout off for good.
+    return lastPark && lastPark.at > endedAt ? lastPark.dueAt : before + graceMs;
   }
 
   #close(): void {

@@ -13,6 +13,15 @@ const MAX_ERROR_LENGTH = 1000;
 /** An entry's size apart from its value, at most. */
 const ENTRY_BYTES = 400;
 
+/** The waking message came late, so events that were sent between these times may still be in the queue. */
+export interface Backlog {
+  after: number;
+  before: number;
+  /** How long they get to arrive. */
+  graceMs: number;
+  lastPark: Entry<"park"> | undefined;
+}
+
 export interface OwnerOptions {
   subscription: Subscription;
   spec: QueueHandlerSpec;
@@ -20,6 +29,7 @@ export interface OwnerOptions {
   log: RunLog;
   /** The run's first message. Once the log has one, it is that. */
   input: Envelope;
+  backlog: Backlog | undefined;
   trackFailures(): FailureTracker;
 }
 

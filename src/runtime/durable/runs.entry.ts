@@ -1,7 +1,7 @@
 // A message only wakes a durable run. Whatever it is (start, event, cancellation, timer or redrive), it reads the log,
 // adds what it brings, claims the run, replays the handler, and parks or ends the run before it is acknowledged.
 import { sha256 } from "../../common/digest.ts";
-import { SECOND } from "../../common/duration.ts";
+import { MINUTE, SECOND } from "../../common/duration.ts";
 import { memoize } from "../../common/memoize.ts";
 import { formatSize } from "../../common/size.ts";
 import { deriveStateStore } from "../../topology/shared-state.ts";
@@ -23,7 +23,7 @@ import { parseTrace } from "../trace.ts";
 import { Flow } from "./flow.ts";
 import { decodeInput, encodeInput, maskValue } from "./input.ts";
 import { type Entry, locateRuns, MAX_RUN_BYTES, OUTSIDE_STEPS, RunLog } from "./log.ts";
-import { describeFailure, RunOwner } from "./owner.ts";
+import { type Backlog, describeFailure, RunOwner } from "./owner.ts";
 
 const { setTimeout, clearTimeout } = globalThis;
 
@@ -34,6 +34,10 @@ const TABLE_TIMEOUT_MS = 10 * SECOND;
 const OUTAGE_WAIT_MS = 10 * SECOND;
 /** Most calls are over sooner, and save the write that lists their run as running. */
 const LISTED_AFTER_MS = 250;
+/** A message that is later than this has waited out a pause or a backlog. */
+const LATE_MS = 2 * SECOND;
+/** A local queue keeps its order, and `--until-empty` waits for no longer. */
+const MAX_GRACE_MS = { local: SECOND, cloud: MINUTE };
 const TRUNCATED_LENGTH = 2000;
 const ERROR_ROOM = " ".repeat(2048);
 const TOO_LARGE = `the limit of ${formatSize(MAX_RUN_BYTES)} for a run`;
@@ -217,7 +221,8 @@ async function advance(wake: Wake, claim: Entry<"claim">, previous: RunLog["stat
   const { spec } = wake.admission;
   const input = decodeInput(log) ?? wake.envelope;
   const trackFailures = () => new runtime.FailureTracker(() => {});
-  const owner = new RunOwner({ subscription, spec, host, log, input, trackFailures }, claim);
+  const backlog = findBacklog(wake, claim.at, previous);
+  const owner = new RunOwner({ subscription, spec, host, log, input, backlog, trackFailures }, claim);
   const attempt = log.nextAttempt();
   const admission: Admission = { outcome: "admitted", spec, attempt, lastAttempt: attempt >= spec.attempts };
 
@@ -266,6 +271,19 @@ async function advance(wake: Wake, claim: Entry<"claim">, previous: RunLog["stat
   await log.writeIndex(status, claim);
   await owner.record([status.kind === "park" ? { ...status, indexVersion: log.indexVersion } : status]);
   return owner.interruption ? giveUp(wake, owner) : verdict;
+}
+
+function findBacklog({ subscription, envelope }: Wake, now: number, previous: RunLog["status"]): Backlog | undefined {
+  const { run, enqueuedAt } = envelope.header;
+  const lateMs = now - (run?.dueAt ?? enqueuedAt);
+  if (lateMs <= LATE_MS) return undefined;
+  return {
+    // A timer comes after the events that were sent before it, so the one that ends a grace decides, however late.
+    after: run?.dueAt === undefined ? 0 : enqueuedAt,
+    before: now,
+    graceMs: Math.min(lateMs, MAX_GRACE_MS[subscription.channel.service === "local" ? "local" : "cloud"]),
+    lastPark: previous?.kind === "park" ? previous : undefined,
+  };
 }
 
 /** Calls the handler. In the harness it does so again after each step. */
