@@ -2,6 +2,7 @@
 import { deriveName } from "./names.ts";
 import { bodyStoresUsedBy, listDeadQueues, listSources } from "./queues.ts";
 import { getFacts } from "./services.ts";
+import { longestRetention } from "./shared-state.ts";
 import type { Channel, Queue, Store, Subscription, Topology } from "./types.ts";
 
 /** Leaves room for a suffix that a cloud adds. */
@@ -60,6 +61,7 @@ export interface SweptSubscription {
   channel: Channel;
   waiting: Queue[];
   dead: Queue[];
+  retainMs?: number;
 }
 
 /** One store, and this app's subscriptions that need it. It ships in packages. */
@@ -86,6 +88,7 @@ export function planSweeps(
       channel: subscription.channel,
       waiting: listSources(subscription),
       dead: listDeadQueues(subscription),
+      retainMs: longestRetention(subscription) || undefined,
     });
     return {
       app: app.name,

@@ -92,7 +92,9 @@ async function sweepStore(access: SweepAccess, sweep: BodySweep, now: number): P
   const times = [now - KEEP_MS, ...[...records.values()].map(({ from }) => from)];
   for (const subscription of sweep.subscriptions) {
     const since = bodies.length > 0 ? await inspectQueues(access, sweep, subscription, now) : now;
-    const from = since === undefined ? (records.get(subscription.key)?.from ?? 0) : since - KEEP_MS;
+    const queuedFrom = since === undefined ? (records.get(subscription.key)?.from ?? 0) : since - KEEP_MS;
+    // A retained body's own claim does not know of a `:retain` that has been made longer since.
+    const from = Math.min(queuedFrom, now - (subscription.retainMs ?? 0));
     await writeRecord(stores, sweep, subscription, from);
     times.push(from);
   }

@@ -143,12 +143,19 @@ describe("replay", () => {
     }));
 
   it("keeps what it has retained for a longer :retain, though no message has come since", () =>
-    withBilling({}, async (world) => {
-      await world.handle([{ payload: "paid" }]);
+    withBilling({ channel: ':max-size "4MB"', audit: ':filter {"region" ["eu"]}' }, async (world) => {
+      const bodies = ["paid", "x".repeat(2 ** 21)];
+      await world.handle(bodies.map((payload) => ({ payload })));
       world.session.topology.subscriptions[0].handlers[0].retainMs = 60 * DAY;
-      world.now += 45 * DAY;
-      await world.sweep();
-      assert.equal((await world.replay({})).replayed, 1);
+      const sweepAfter = (days) => {
+        world.now += days * DAY;
+        return world.sweep();
+      };
+      for (const days of [45, 1]) assert.deepEqual(await sweepAfter(days), [0, 0]);
+      await world.replay({});
+      assert.deepEqual(listTexts(await world.drain()).sort(), bodies);
+      await sweepAfter(15);
+      assert.equal((await sweepAfter(1))[1], 1);
     }));
 
   it("keeps the order within a group, and carries on from where it was interrupted", () =>
