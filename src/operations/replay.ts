@@ -86,8 +86,7 @@ export async function prepareReplay(session: ReplaySession, request: ReplayReque
       const copies: MessageCopy[] = [];
       for (const each of wanted) {
         const { header, body } = await moveBody(connection.stores, each, source.channel, receiver);
-        const group = header.group ?? (receiver.retry.ordered ? header.id : undefined);
-        const fresh = Object.assign(header, { group, redrivenAt: now, replayed });
+        const fresh = Object.assign(header, { redrivenAt: now, replayed });
         const message = encodeCopy({ header: fresh, body }, receiver.retry, now);
         if (message) copies.push({ message, header });
         else if (++result.tooLarge.count <= MAX_NAMED) result.tooLarge.ids.push(header.id);

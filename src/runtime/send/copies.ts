@@ -32,10 +32,11 @@ export async function sendCopies(
     copies = await (await import("../state/waits.entry.ts")).storeWaits(stores, to, copies, now);
     if (copies.length === 0) return [];
   }
-  return sender.send(
-    to,
-    copies.map(({ message }) => message),
+  // One from an unordered channel has no group, which an ordered queue requires.
+  const messages = copies.map(({ message }) =>
+    to.ordered && message.group === undefined ? { ...message, group: message.id } : message,
   );
+  return sender.send(to, messages);
 }
 
 /** Sends a durable run an event or its cancellation, by the retry queue of its subscription. */

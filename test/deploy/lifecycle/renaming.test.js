@@ -84,6 +84,18 @@ for (const target of ["local", "in-memory", "aws", "azure"]) {
       assert.deepEqual([app.handled("first"), await stranded()], [["bad", "one", "two"], []]);
     });
 
+    it("gives messages that have no group to an :ordered subscription [full]", async () => {
+      const app = await withBacklog("ungrouped", "events", { first: "old" });
+      await app.deploy(':queue {"second" {:handler h/second :queue "line" :ordered true}}');
+      app.write({ fixed: "" });
+      assert.deepEqual(await app.json("dlq redrive events --subscription old --to line/line-subscription"), {
+        redriven: 1,
+        moved: 2,
+      });
+      await app.runUntil(() => app.handled().length === 3);
+      assert.deepEqual(app.handled("second"), ["bad", "one", "two"]);
+    });
+
     // The console is a process of its own.
     if (target === "in-memory") return;
 
