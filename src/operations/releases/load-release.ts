@@ -106,17 +106,20 @@ interface Variable {
   value?: string;
 }
 
-/** A literal credential has no `#env` name, so its origin is where it is set: the app, a handler or its function. */
+/**
+ * A literal credential has no `#env` name, so its origin is where it is set: the app, or a handler. A renamed handler
+ * is known by its function and its code, since an unrelated one may have taken over that function.
+ */
 function findVariables({ app, topology }: Project, { withheld }: SavedConfig): Variable[] {
   return listFunctionUnits(topology).flatMap((unit) => {
     const { env, handlers } = mergeSettings(app, [unit]);
     return Object.entries(env).flatMap(([name, value]) => {
       if (typeof value !== "object" || !("env" in value)) return [];
       const mayBeCredential = withheld?.includes(value.env) ?? value.env === name;
-      const setters = handlers.filter((handler) => name in handler.env).map(handlerId);
-      const places = (setters.length > 0 ? [...setters, `unit ${unit.id}`] : ["app"]).map(
-        (place) => `${place} ${name}`,
-      );
+      const setters = handlers
+        .filter((handler) => name in handler.env)
+        .flatMap((handler) => [handlerId(handler), `unit ${unit.id} ${handler.source.file} ${handler.source.exports}`]);
+      const places = (setters.length > 0 ? setters : ["app"]).map((place) => `${place} ${name}`);
       const origins = [
         ...(mayBeCredential || value.env === name ? places : []),
         ...(mayBeCredential ? [] : [value.env]),

@@ -110,6 +110,24 @@ for (const target of ["in-memory", "aws", "azure"]) {
         await elsewhere(rig, "own", { DB: "wrong", [name]: "postgres://u:open-password@db" }).ok("rollback 1");
         assert.deepEqual(await snapshotOf(rig), first);
       });
+
+      it("pass a credential on from a renamed handler, and not from another that took its queue [full]", async () => {
+        const app = appOn(rig, "heirs", "", { "src/h.js": "export const first = () => {}, second = () => {};" });
+        const deploy = (name, code) =>
+          app.deploy(
+            `:queue {"${name}" {:handler h/${code} :queue "jobs" :env {"DB" "postgres://u:${code}-password@db"}}}`,
+          );
+        await deploy("old", "first");
+        const first = await snapshotOf(rig);
+        const machine = elsewhere(rig, "heirs");
+
+        await deploy("renamed", "first");
+        await machine.ok("rollback 1");
+        assert.deepEqual(await snapshotOf(rig), first);
+
+        await deploy("other", "second");
+        await refuses(machine, "rollback 1", /not deployed: #env "DB" is not set/);
+      });
     }
     if (target === "in-memory") return;
 
