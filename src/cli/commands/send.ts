@@ -24,7 +24,10 @@ export const send = command({
   options: (yargs) =>
     yargs
       .positional("queue", { type: "string", demandOption: true })
-      .positional("body", { type: "string", describe: "Sent exactly as written. Without it, standard input is" })
+      .positional("body", {
+        type: "string",
+        describe: "Sent exactly as written. Without it, standard input is, less a final line break",
+      })
       .options({
         type: text("The message's type"),
         id: text("The message's id"),
