@@ -2,7 +2,7 @@
 import { sha256 } from "../../common/digest.ts";
 import type { App } from "../../config/app.ts";
 import { findHandlers } from "../../topology/process.ts";
-import type { Queue, Subscription } from "../../topology/types.ts";
+import type { Channel, Queue, Subscription } from "../../topology/types.ts";
 import {
   escapeMark,
   type QueueMarks,
@@ -59,9 +59,11 @@ function listKeys({ channel, name, dead }: Subscription): (string | undefined)[]
   return [subscriptionKey(channel.address, name), dead && readPrivateName(dead)?.key];
 }
 
+const currentChannel = (channel: RetiredChannel): Channel => channel.movedTo ?? channel;
+
 /** The subscriptions that could inherit from a retired one of this channel. */
 export function successorsOn(retired: RetiredChannel, subscriptions: Subscription[]): Subscription[] {
-  const channel = retired.movedTo ?? retired;
+  const channel = currentChannel(retired);
   return subscriptions.filter(
     ({ run, dead, feeds }) => run !== "none" && dead && feeds.some((feed) => feed.channel === channel),
   );
@@ -94,20 +96,25 @@ export function findHeirs<Retired extends RetiredQueue>(
     const rivals = retired.filter((each) => each !== old && each.channel === old.channel && isLeaving(each));
     return rivals.some((each) => hasSameHandlers(each, next)) ? undefined : next;
   };
-  const findHeir = (old: RetiredSubscription): Subscription | undefined => {
+  const findHeir = (old: RetiredSubscription, seen = [old]): Subscription | undefined => {
     // The same subscription may still exist, with queues of another kind.
     const named = withKey(old, old.key) ?? withKey(old, markOn(old));
     if (named) return named;
-    // The heir that was chosen may itself be leaving now.
-    const leaving = markOn(old) ? retired.find(({ key }) => key === markOn(old)) : old;
-    return leaving && isLeaving(leaving) ? findRenamed(leaving) : undefined;
+    if (isLeaving(old)) return findRenamed(old);
+    // The heir that was chosen may have left in its turn, and may have queues in several systems.
+    return retired
+      .filter((each) => each.key === markOn(old) && !seen.includes(each))
+      .filter(({ channel }) => currentChannel(channel) === currentChannel(old.channel))
+      .map((each) => findHeir(each, [...seen, each]))
+      .find(Boolean);
   };
 
   const inheritances = new Map<Retired, Inheritance>();
   for (const old of retired) {
     const heir = findHeir(old);
     const { channel } = old;
-    const own = { channel, heirs: heir ? [heir] : [], mark: (heir && listKeys(heir)[0]) ?? NO_HEIR };
+    // An heir that has gone, as in a destroy, stays on record, since it may come back.
+    const own = { channel, heirs: heir ? [heir] : [], mark: (heir && listKeys(heir)[0]) ?? markOn(old) ?? NO_HEIR };
     // A channel that has moved, and has no handler in this app, goes on keeping its messages in the new place.
     const holding = subscriptions.filter((each) => each.run === "none" && each.channel === channel.movedTo);
     const held = { channel, heirs: [...successorsOn(channel, subscriptions), ...holding], mark: NO_HEIR };
