@@ -1,7 +1,7 @@
 // Reading the messages that wait in a channel's queues.
 
 import { MINUTE } from "../common/duration.ts";
-import { BATCH_BYTES, MissingQueueError } from "../runtime/broker.ts";
+import { BATCH_BYTES, type Lease, MissingQueueError } from "../runtime/broker.ts";
 import { decodeEnvelope } from "../runtime/message/envelope.ts";
 import type { Queue } from "../topology/types.ts";
 import { toMessageView, toWaitingView, withBody } from "./message-view.ts";
@@ -38,31 +38,39 @@ export async function* peekMessages(
   }
 }
 
-/** Takes up to `count` messages. A batch is deleted only after `save` has resolved for it. */
+/**
+ * Shows up to `count` messages to `save`. A batch is deleted only after `save` has resolved for it, and a message whose
+ * body cannot be read is kept.
+ */
 export async function dequeueMessages(
   session: Session,
   sources: SourceQueue[],
   count: number,
   save: (messages: MessageView[]) => Promise<void>,
-): Promise<number> {
+): Promise<{ shown: number; kept: number }> {
   const options = { maxBytes: BATCH_BYTES, leaseMs: MINUTE, wait: false, signal: new AbortController().signal };
-  let taken = 0;
+  const kept: Lease[] = [];
+  let shown = 0;
   for (const { channel, queue, subscription } of sources) {
     const broker = await session.connection.brokers.of(queue);
-    while (taken < count) {
+    while (shown < count) {
       const leases = await broker
-        .receive(queue, { ...options, max: channel.bodies ? 1 : count - taken })
+        .receive(queue, { ...options, max: channel.bodies ? 1 : count - shown })
         .catch((error) => ignoreUncreated(queue, error));
       if (!leases?.length) break;
-      const views = leases.map(({ delivery }) =>
-        toMessageView(decodeEnvelope(delivery, channel), channel, subscription),
+      const reading = leases.map(({ delivery }) =>
+        withBody(session, toMessageView(decodeEnvelope(delivery, channel), channel, subscription)),
       );
-      await save(await Promise.all(views.map((view) => withBody(session, view))));
-      await Promise.all(leases.map((lease) => lease.acknowledge()));
-      taken += leases.length;
+      const views = await Promise.all(reading);
+      await save(views);
+      await Promise.all(
+        leases.map((lease, index) => (views[index]?.stored?.unreadable ? kept.push(lease) : lease.acknowledge())),
+      );
+      shown += leases.length;
     }
   }
-  return taken;
+  await Promise.all(kept.map((lease) => lease.handBack?.() ?? lease.release(0)));
+  return { shown, kept: kept.length };
 }
 
 /** Ignores a missing private queue, which is created on first use. */

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { rmSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { saveConfig } from "../../src/config/saved.ts";
 import { redrive } from "../../src/operations/dead-letter-removal.ts";
@@ -107,6 +107,27 @@ describe("a redrive that partly fails", () => {
     const result = await redriveWith(project, { refused: ["a2"] });
     assert.deepEqual(reasons(result), ["a2: refused", "a3: an earlier letter of their group did not go"]);
     assert.equal(ids(await project.json("peek orders")), "a1,b1,b2");
+  });
+});
+
+describe("hedge queue dequeue", () => {
+  it("keeps a message whose body it cannot read, and takes the others", async () => {
+    const project = shop(':max-size "2MB"');
+    const large = "x".repeat(1_100_000);
+    await project.ok("send orders --lines", { input: `${large}\nsmall` });
+    const edn = readFileSync(join(project.dir, "hedge.edn"), "utf8");
+    const dequeue = "queue dequeue orders --subscription billing --count 5";
+
+    project.write({ "hedge.edn": edn.replace(':max-size "2MB"', "") });
+    const { status, stdout, stderr } = await project.hedge(`${dequeue} --json`);
+    assert.deepEqual([status, JSON.parse(stdout).map(({ text }) => text)], [1, ["", "small"]]);
+    assert.match(stderr, /1 message stayed in orders/);
+
+    project.write({ "hedge.edn": edn });
+    assert.deepEqual(
+      (await project.json(dequeue)).map(({ text }) => text === large),
+      [true],
+    );
   });
 });
 

@@ -1,7 +1,13 @@
 import type { Argv } from "yargs";
 import { InputError } from "../../common/errors.ts";
 import { plain } from "../../common/terminal-text.ts";
-import { createQueue, findSources, plainQueue, prepareQueuePurge } from "../../operations/queues.ts";
+import {
+  createQueue,
+  findSources,
+  plainQueue,
+  prepareQueuePurge,
+  withStrandedIfNamed,
+} from "../../operations/queues.ts";
 import { createMessagePrinter } from "../messages.ts";
 import {
   command,
@@ -15,6 +21,7 @@ import {
 } from "../options.ts";
 import { count, note, print, printJson, saveOutput } from "../output.ts";
 import { obtainConsent } from "../prompt.ts";
+import { printProblems } from "../report.ts";
 
 const named = (yargs: Argv) =>
   yargs.positional("queue", { type: "string", demandOption: true }).options({ ...connectionFlags, ...sessionFlags });
@@ -56,7 +63,8 @@ const dequeue = command({
     }),
   examples: [["hedge queue dequeue imports --count 10 --json", "Take up to ten"]],
   run: (args) =>
-    inSessionAnywhere(args, async (session) => {
+    inSessionAnywhere(args, async (current) => {
+      const session = await withStrandedIfNamed(current, args);
       const sources = await findSources(session, args);
       if (new Set(sources.map(({ subscription }) => subscription)).size > 1) {
         throw new InputError({
@@ -66,12 +74,19 @@ const dequeue = command({
       }
       const { dequeueMessages } = await import("../../operations/waiting.ts");
       const printer = createMessagePrinter({ json: args.json, maxShown: Infinity });
-      const taken = await dequeueMessages(session, sources, args.count, async (messages) => {
+      const { shown, kept } = await dequeueMessages(session, sources, args.count, async (messages) => {
         await printer.add(messages);
         await saveOutput();
       });
       printer.end();
-      if (taken === 0) note(plain(`No message is ready in ${args.queue}`));
+      if (shown === 0) note(plain(`No message is ready in ${args.queue}`));
+      if (kept === 0) return;
+      const problem = {
+        message: `${count(kept, "message")} stayed in ${args.queue}, since a stored body could not be read`,
+        fix: "undo the cause that is shown with it, or delete it with hedge queue purge",
+      };
+      printProblems([problem]);
+      process.exitCode = 1;
     }),
 });
 

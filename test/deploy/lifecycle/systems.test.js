@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { HOUR } from "../../../src/common/duration.ts";
 import { appOn, sharedRig } from "./support.js";
 
 const LARGE = `bad ${"x".repeat(9000)}`;
@@ -32,6 +33,23 @@ describe("a system, in memory", () => {
     assert.deepEqual(await app.deadTexts(), [LARGE]);
   });
 
+  it("shows and dequeues the body of a message that a move or a removal has left behind", async () => {
+    for (const name of ["moved", "removed"]) {
+      const keys = `:queue {"a" {:handler h/first :queue "${name}" :max-size "1MB"}}`;
+      const app = appOn(rig, name, keys);
+      await app.deploy();
+      await app.send(name, [LARGE], "--delay 1h");
+      await app.deploy(name === "moved" ? `:system "seven" ${keys}` : "");
+      await rig.memory.pass(HOUR);
+      const taken = await app.json(`queue dequeue ${name} --subscription ${name}-subscription`);
+      assert.deepEqual(
+        taken.map(({ text }) => text),
+        [LARGE],
+        name,
+      );
+    }
+  });
+
   it("has the bodies of retained messages follow an app that joins it, and is the last to leave", async () => {
     const keys = ':queue {"a" {:handler h/first :queue "films" :max-size "1MB" :retain "7d"}}';
     const app = appOn(rig, "studio");
@@ -56,6 +74,26 @@ describe("a system, in memory", () => {
       [0, 0, 0, 1, 1],
     );
   });
+
+  for (const [what, between] of Object.entries({
+    "a move to a system": (app, keys) => app.deploy(`:system "eight" ${keys}`).then(() => ':system "eight"'),
+    "a rename and a destroy": async (app, keys) => {
+      await app.deploy(keys.replace('"old"', '"new"'));
+      await app.ok("destroy --yes");
+      return "";
+    },
+  }))
+    it(`gives a renamed subscription what ${what} had to leave behind`, async () => {
+      const channel = what.replaceAll(" ", "-");
+      const keys = `:queue {"a" {:handler h/first :queue "${channel}" :topic true :subscription "old"}}`;
+      const app = appOn(rig, channel, keys);
+      await app.deploy();
+      await app.send(channel, ["late"], "--subscription old --delay 1h");
+      const system = await between(app, keys);
+      await rig.memory.pass(HOUR);
+      await app.deploy(`${system} ${keys.replace('"old"', '"new"')}`);
+      await app.runUntil(() => app.handled().includes("late"));
+    });
 
   it("is not joined under a pause, which the new queues would not have", async () => {
     const keys = ':queue {"a" {:handler h/first :queue "parcels"}}';
