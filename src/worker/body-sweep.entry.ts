@@ -27,6 +27,8 @@ import { repeatHourly } from "./hourly.ts";
 const KEEP_MS = 16 * DAY;
 /** Longer than a day, so that workers leave the sweep to a daily timer where there is one. */
 const DUE_AFTER_MS = 36 * HOUR;
+/** Two daily sweeps that are further apart have missed one. */
+const MISSED_AFTER_MS = 47 * HOUR;
 /** A younger record is kept, since its subscription may be in a newer hedge.edn than this process has. */
 const STALE_AFTER_MS = 3 * DAY;
 const RECORDS = "subscriptions";
@@ -45,7 +47,11 @@ interface SubscriptionRecord {
   from: number;
   /** Earlier versions keep only the bodies that were written by this time. */
   until: number;
+  /** `from` does not advance before this time. */
+  heldUntil?: number;
 }
+
+type StoredRecord = SubscriptionRecord & { writtenAt: number };
 
 /** A record's key, or the id of a body or claim. Earlier versions put the claimant after a dot. */
 const nameIn = ({ path }: ListedBlob): string => path.split(/[/.]/)[1] as string;
@@ -92,10 +98,12 @@ async function sweepStore(access: SweepAccess, sweep: BodySweep, now: number): P
   const times = [now - KEEP_MS, ...[...records.values()].map(({ from }) => from)];
   for (const subscription of sweep.subscriptions) {
     const since = bodies.length > 0 ? await inspectQueues(access, sweep, subscription, now) : now;
-    const queuedFrom = since === undefined ? (records.get(subscription.key)?.from ?? 0) : since - KEEP_MS;
+    const last = records.get(subscription.key) as StoredRecord;
+    const heldUntil = await findHold(access.brokers, subscription, last, now);
+    const queuedFrom = since === undefined || heldUntil ? last.from : since - KEEP_MS;
     // A retained body's own claim does not know of a `:retain` that has been made longer since.
     const from = Math.min(queuedFrom, now - (subscription.retainMs ?? 0));
-    await writeRecord(stores, sweep, subscription, from);
+    await writeRecord(stores, sweep, subscription, { from, heldUntil });
     times.push(from);
   }
 
@@ -108,6 +116,17 @@ async function sweepStore(access: SweepAccess, sweep: BodySweep, now: number): P
   const unused = bodies.filter((body) => isOld(body) && !claimed.has(nameIn(body)));
   await pLimit(CALLS_AT_ONCE).map([...unused, ...claims.filter(isOld)], ({ path }) => stores.deleteBlob(store, path));
   return unused.length;
+}
+
+/**
+ * Renewals claim no body while its channel, or its `:max-size`, is out of hedge.edn. So after a gap in the sweeps, a
+ * backlog keeps every body until each of its messages has been renewed again.
+ */
+async function findHold(brokers: Brokers, { waiting }: SweptSubscription, last: StoredRecord, now: number) {
+  const heldUntil = now - last.writtenAt > MISSED_AFTER_MS ? now + KEEP_MS : (last.heldUntil ?? 0);
+  const renewed = heldUntil > now ? waiting.filter((queue) => getFacts(queue).expires) : [];
+  const counts = await Promise.all(renewed.map((queue) => countMessages(brokers, queue)));
+  return counts.some(Boolean) ? heldUntil : undefined;
 }
 
 /**
@@ -165,19 +184,19 @@ async function updateRecords({ brokers, stores }: SweepAccess, sweep: BodySweep,
     return (await Promise.allSettled(checks)).every((each) => each.status === "fulfilled" && each.value);
   };
 
-  const records = new Map<string, SubscriptionRecord>();
+  const records = new Map<string, StoredRecord>();
   await pLimit(CALLS_AT_ONCE).map(await stores.listBlobs(sweep.store, RECORDS), async (listed) => {
     const record = await readRecord(stores, sweep.store, listed);
     if (!record) return;
     const hasLeft =
       now - listed.writtenAt > STALE_AFTER_MS && !sweep.subscriptions.some(({ key }) => key === nameIn(listed));
     if (hasLeft && (await isUnused(record))) await stores.deleteBlob(sweep.store, listed.path);
-    else records.set(nameIn(listed), record);
+    else records.set(nameIn(listed), { ...record, writtenAt: listed.writtenAt });
   });
   for (const each of [...sweep.subscriptions, ...sweep.stranded].filter(({ key }) => !records.has(key))) {
     const queues = [...each.waiting, ...each.dead];
     if (sweep.stranded.includes(each) && (await isUnused({ app: sweep.app, queues }))) continue;
-    records.set(each.key, await writeRecord(stores, sweep, each, 0));
+    records.set(each.key, { ...(await writeRecord(stores, sweep, each, { from: 0 })), writtenAt: now });
   }
   return records;
 }
@@ -206,9 +225,9 @@ async function writeRecord(
   stores: BlobStores,
   { app, store }: BodySweep,
   { key, waiting, dead }: SweptSubscription,
-  from: number,
+  times: Pick<SubscriptionRecord, "from" | "heldUntil">,
 ): Promise<SubscriptionRecord> {
-  const record = { app, queues: [...waiting, ...dead], from, until: Number.MAX_SAFE_INTEGER };
+  const record = { app, queues: [...waiting, ...dead], ...times, until: Number.MAX_SAFE_INTEGER };
   const bytes = Buffer.from(JSON.stringify(record));
   await stores.writeBlob(store, { path: `${RECORDS}/${key}`, bytes, contentType: "application/json" });
   return record;

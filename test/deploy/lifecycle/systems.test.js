@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { HOUR } from "../../../src/common/duration.ts";
+import { DAY, HOUR } from "../../../src/common/duration.ts";
 import { appOn, sharedRig } from "./support.js";
 
 const LARGE = `bad ${"x".repeat(9000)}`;
@@ -31,6 +31,21 @@ describe("a system, in memory", () => {
     assert.match((await app.deploy(`:system "three" ${keys("")}`)).stdout, /is kept: .*"scans" has no :max-size/);
     assert.doesNotMatch((await app.deploy(`:system "three" ${keys(':max-size "1MB"')}`)).stdout, /is kept/);
     assert.deepEqual(await app.deadTexts(), [LARGE]);
+  });
+
+  it("keeps the body of a renewed message whose channel had no :max-size for a month, and no longer", async () => {
+    const keys = (more) => `:channels {"negatives" {${more}}}`;
+    const app = appOn(rig, "darkroom");
+    await app.deploy(keys(':max-size "1MB"'));
+    await app.send("negatives", [LARGE]);
+    await rig.memory.pass(DAY);
+    await app.deploy(keys(""));
+    await rig.memory.pass(30 * DAY);
+    await app.deploy(keys(':max-size "1MB"'));
+    await rig.memory.pass(30 * DAY);
+    const [{ text, stored }] = await app.json("queue dequeue negatives");
+    await rig.memory.pass(18 * DAY);
+    assert.deepEqual([text, rig.memory.readBody(stored)], [LARGE, ""]);
   });
 
   it("shows and dequeues the body of a message that a move or a removal has left behind", async () => {
