@@ -4,21 +4,9 @@ import { createProject } from "../support/project.js";
 import { COMMANDS, listEditedKeys, runModel, SYSTEM_CHANGES } from "./model.js";
 
 const STEPS = 100;
-/** The last eleven have each found a fault that the first thirty miss. */
-const FULL_SEEDS = [
-  ...Array.from({ length: 30 }, (_, index) => index + 1),
-  43,
-  70,
-  72,
-  75,
-  118,
-  176,
-  381,
-  416,
-  472,
-  523,
-  693,
-];
+/** Each has found a fault that the first thirty miss. */
+const PROVEN_SEEDS = [43, 70, 72, 75, 118, 176, 381, 416, 472, 523, 693, 866, 1217];
+const FULL_SEEDS = [...Array.from({ length: 30 }, (_, index) => index + 1), ...PROVEN_SEEDS];
 const SEEDS = process.env.HEDGE_SEED?.split(",") ?? (FULL ? FULL_SEEDS : [1, 2, 3]);
 
 /** These neither change what is deployed nor touch its messages. */

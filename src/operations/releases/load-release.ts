@@ -27,13 +27,14 @@ interface LoadedRelease {
 
 /**
  * Loads `release` to go in place of `last`, with the `#env` values that are deployed. `here` says where the app is, and
- * its environment has any value that is not deployed.
+ * its environment has any value that is not deployed. `isResumed` is set if a rollback to it was cut off.
  */
 export async function loadRelease(
   here: Project,
   support: ReleaseSupport,
   release: Release,
   last: Release,
+  isResumed = false,
 ): Promise<LoadedRelease> {
   const { store } = support;
   const [config, lastConfig, artifacts] = await Promise.all([
@@ -47,12 +48,19 @@ export async function loadRelease(
   const project = loadReleaseProject(here, release, { ...config, packageName });
   const replaced = lastConfig ? loadReleaseProject(here, last, lastConfig) : project;
 
-  const deployed = await readDeployedValues(support, findVariables(replaced, lastConfig ?? config));
+  const [held, needed] = [findVariables(replaced, lastConfig ?? config), findVariables(project, config)];
+  const deployed = await readDeployedValues(support, held);
+  // The first try may have deleted the function that had a value, which by then it had handed on.
+  const gone = new Set(held.flatMap(({ origins }) => origins).filter((origin) => !deployed.has(origin)));
+  const handedOn = await readDeployedValues(
+    support,
+    needed.filter(({ origins }) => isResumed && origins.some((origin) => gone.has(origin))),
+  );
   const environment = { ...here.environment };
   const envs = new Map<HandlerConfig, Env>();
   const unset = new Set<string>();
-  for (const wanted of findVariables(project, config)) {
-    const value = chooseValue(wanted, deployed) ?? here.environment[wanted.reads];
+  for (const wanted of needed) {
+    const value = chooseValue(wanted, deployed) ?? chooseValue(wanted, handedOn) ?? here.environment[wanted.reads];
     if (value === undefined) unset.add(`#env "${wanted.reads}" is not set`);
     // Two functions may hold different values for one `#env`, so each reads a name of its own.
     const name = `${wanted.unit.id} ${wanted.name}`;

@@ -21,9 +21,10 @@ export async function prepareRollback(
   const last = lastDeployed(history);
   if (!last) throw noReleases(here, deployer);
   const release = rollbackTarget(history, lock, options.release);
-  const { replaced, ...loaded } = await loadRelease(here, deployer.releases, release, last);
+  const isResumed = history.unfinished?.rollbackTo === release.id;
+  const { replaced, ...loaded } = await loadRelease(here, deployer.releases, release, last, isResumed);
   // A rollback that has begun has to be able to finish.
-  const mayStrand = options.strandMessages || history.unfinished?.rollbackTo === release.id;
+  const mayStrand = options.strandMessages || isResumed;
   return {
     ...loaded,
     artifacts: Promise.resolve(loaded.artifacts),

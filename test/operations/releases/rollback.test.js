@@ -129,7 +129,24 @@ for (const target of ["in-memory", "aws", "azure"]) {
         await refuses(machine, "rollback 1", /not deployed: #env "DB" is not set/);
       });
     }
-    if (target === "in-memory") return;
+    if (target === "in-memory") {
+      it("finish a rollback that was cut off after the function with the credential had gone", async () => {
+        const keys = (queue) => `:queue {"a" {:handler h/first :queue "${queue}" :env {"DB" "${LITERAL}"}}}`;
+        const app = appOn(rig, "halfway", "", handlerOf("one"));
+        await app.deploy(keys("before"));
+        await app.deploy(keys("after"));
+        const machine = elsewhere(rig, "halfway");
+        // Each try gets three writes further.
+        for (
+          let tries = 0;
+          (await rig.memory.cutAfter(3, () => machine.hedge("rollback 1 --yes"))).status !== 0;
+          tries++
+        )
+          assert.ok(tries < 40, "it never finishes");
+        assert.match(JSON.stringify(await snapshotOf(rig)), /hunter2/);
+      });
+      return;
+    }
 
     it("lose no message to one that does not load, or to one that is rolled back", async () => {
       const config = (keys = "") => `:queue {${on("orders", `:env {"TOKEN" #env "TOKEN"} ${keys}`)}}`;
