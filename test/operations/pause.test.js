@@ -375,6 +375,22 @@ describe("pause and resume", () => {
     assert.deepEqual([azure.denied, azure.escapes], [[], []]);
   });
 
+  it("shows a function that was stopped by hand, which a deploy leaves stopped, and resumes it", async () => {
+    const app = createApp("azure", handlers(), azure.env);
+    await app.ok("deploy --yes");
+    azure.app().settings["AzureWebJobs.news.Disabled"] = "true";
+    const { status, stderr } = await app.hedge("status --check");
+    assert.deepEqual([status, stderr.match(/\w+(?= is Stopped by hand)/g)], [1, ["other"]]);
+
+    app.edit(handlers(), 2);
+    assert.match((await app.ok("deploy")).stdout, /function of other.*stopped by hand.*hedge resume other/);
+    assert.equal(azure.app().settings["AzureWebJobs.news.Disabled"], "true");
+
+    await app.ok("resume other");
+    const { changes, kept } = await app.json("plan");
+    assert.deepEqual([await listPaused(app), changes, kept], [[], [], []]);
+  });
+
   it("gives a run the event that was sent in time, though another wakes it first, after its timeout", async () => {
     const app = createApp(
       "azure",
@@ -392,21 +408,5 @@ describe("pause and resume", () => {
     azure.resume();
     await eventually(() => app.calls("order").length > 0);
     assert.deepEqual(app.calls("order"), [{ by: "order", text: "in-time" }]);
-  });
-
-  it("shows a function that was stopped by hand, which a deploy leaves stopped, and resumes it", async () => {
-    const app = createApp("azure", handlers(), azure.env);
-    await app.ok("deploy --yes");
-    azure.app().settings["AzureWebJobs.news.Disabled"] = "true";
-    const { status, stderr } = await app.hedge("status --check");
-    assert.deepEqual([status, stderr.match(/\w+(?= is Stopped by hand)/g)], [1, ["other"]]);
-
-    app.edit(handlers(), 2);
-    assert.match((await app.ok("deploy")).stdout, /function of other.*stopped by hand.*hedge resume other/);
-    assert.equal(azure.app().settings["AzureWebJobs.news.Disabled"], "true");
-
-    await app.ok("resume other");
-    const { changes, kept } = await app.json("plan");
-    assert.deepEqual([await listPaused(app), changes, kept], [[], [], []]);
   });
 });
