@@ -64,14 +64,20 @@ export async function findChannel(session: Session, selection: QueueSelection): 
   return channel ?? (await existingPlainQueue(session, selection)).channel;
 }
 
-/** Stranded messages count only where they are asked for by name. Their bodies are found only through this session. */
-export async function withStrandedIfNamed(session: Session, selection: QueueSelection): Promise<Session> {
-  const isNamed = selection.subscription !== undefined || channelsNamed(session.topology, selection).length === 0;
-  return isNamed && isFile(session.app.file) ? withStranded(session) : session;
+/**
+ * Where the messages of a channel wait, retries included. Stranded ones count only where they are asked for by name,
+ * and their bodies are found only through the session that this gives.
+ */
+export async function findSources(
+  current: Session,
+  selection: QueueSelection,
+): Promise<{ session: Session; sources: SourceQueue[] }> {
+  const isNamed = selection.subscription !== undefined || channelsNamed(current.topology, selection).length === 0;
+  const session = isNamed && isFile(current.app.file) ? await withStranded(current) : current;
+  return { session, sources: await selectSources(session, selection) };
 }
 
-/** Where the messages of a channel wait, retries included. */
-export async function findSources(session: Session, selection: QueueSelection): Promise<SourceQueue[]> {
+async function selectSources(session: Session, selection: QueueSelection): Promise<SourceQueue[]> {
   if (channelsNamed(session.topology, selection).length === 0) {
     const source = await existingPlainQueue(session, selection);
     if (selection.subscription === undefined) return [source];
@@ -133,8 +139,7 @@ interface QueuePurge {
 
 /** Counts a channel's waiting messages, so that the user can be asked before they are deleted. */
 export async function prepareQueuePurge(session: Session, selection: QueueSelection): Promise<QueuePurge> {
-  const finding = withStrandedIfNamed(session, selection).then((each) => findSources(each, selection));
-  const [sources, sentBefore] = await Promise.all([finding, cutoffTime(session)]);
+  const [{ sources }, sentBefore] = await Promise.all([findSources(session, selection), cutoffTime(session)]);
   const counting = sources.map(async ({ queue }) => {
     const broker = await session.connection.brokers.of(queue);
     const depth = await (queue.private ? unlessMissing(broker.depth(queue, true), undefined) : broker.depth(queue));

@@ -1,5 +1,5 @@
 import { plain } from "../../common/terminal-text.ts";
-import { findSources, withStrandedIfNamed } from "../../operations/queues.ts";
+import { findSources } from "../../operations/queues.ts";
 import { WAITING_STATES, type WaitingState } from "../../operations/views.ts";
 import { createMessagePrinter } from "../messages.ts";
 import {
@@ -27,10 +27,9 @@ export const peek = command({
   examples: [["hedge peek orders --subscription billing", "What billing has yet to handle"]],
   run: (args) =>
     inSessionAnywhere(args, async (current) => {
-      const session = await withStrandedIfNamed(current, args);
       const { withBodies } = await import("../../operations/message-view.ts");
       const { peekMessages } = await import("../../operations/waiting.ts");
-      const sources = await findSources(session, args);
+      const { session, sources } = await findSources(current, args);
       const printer = createMessagePrinter({ json: args.json });
       for await (const waiting of peekMessages(session, sources, args.limit, args.state as WaitingState))
         for await (const batch of withBodies(session, waiting)) await printer.add(batch);

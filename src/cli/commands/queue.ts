@@ -1,13 +1,7 @@
 import type { Argv } from "yargs";
 import { InputError } from "../../common/errors.ts";
 import { plain } from "../../common/terminal-text.ts";
-import {
-  createQueue,
-  findSources,
-  plainQueue,
-  prepareQueuePurge,
-  withStrandedIfNamed,
-} from "../../operations/queues.ts";
+import { createQueue, findSources, plainQueue, prepareQueuePurge } from "../../operations/queues.ts";
 import { createMessagePrinter } from "../messages.ts";
 import {
   command,
@@ -64,8 +58,7 @@ const dequeue = command({
   examples: [["hedge queue dequeue imports --count 10 --json", "Take up to ten"]],
   run: (args) =>
     inSessionAnywhere(args, async (current) => {
-      const session = await withStrandedIfNamed(current, args);
-      const sources = await findSources(session, args);
+      const { session, sources } = await findSources(current, args);
       if (new Set(sources.map(({ subscription }) => subscription)).size > 1) {
         throw new InputError({
           message: `"${args.queue}" has several subscriptions`,
