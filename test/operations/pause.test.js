@@ -389,6 +389,7 @@ describe("pause and resume", () => {
     await app.ok("resume other");
     const { changes, kept } = await app.json("plan");
     assert.deepEqual([await listPaused(app), changes, kept], [[], [], []]);
+    assert.deepEqual([azure.denied, azure.escapes], [[], []]);
   });
 
   it("gives a run the event that was sent in time, though another wakes it first, after its timeout", async () => {
